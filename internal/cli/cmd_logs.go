@@ -29,7 +29,7 @@ With -f it goes on through deploys, broken connections and a server's restart.`,
 	}
 	var f logsFlags
 	flags := command.Flags()
-	flags.BoolVarP(&f.follow, "follow", "f", false, "go on with new lines")
+	flags.BoolVarP(&f.follow, "follow", "f", false, "keep streaming new lines")
 	flags.StringVar(&f.tail, "tail", "", "start with the last `N` lines (default all that are kept)")
 	flags.BoolVar(&f.timestamps, "timestamps", false, "show when each line was written, in UTC")
 	return defineWithJSON(command, f.run, slotArg)
@@ -48,11 +48,11 @@ func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
 		}
 		query.Tail = &n
 	}
-	toForm := func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }
+	asJSON := func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }
 	toText := func(line *apiv1.LogLine) screen.Line { return logLine(app, line, f.timestamps) }
 	return s.streamLogs(ctx, query, reconnectIf(f.follow), func(lines []*apiv1.LogLine) {
 		if s.json {
-			screen.JSONLines(s.out, mapSlice(lines, toForm))
+			screen.JSONLines(s.out, mapSlice(lines, asJSON))
 		} else {
 			s.out.Print(mapSlice(lines, toText)...)
 		}

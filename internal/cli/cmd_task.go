@@ -96,7 +96,7 @@ however the task ended.`,
 		Example: "  belay task logs -f k3xq7d2mwf5a",
 	}
 	var f taskLogsFlags
-	command.Flags().BoolVarP(&f.follow, "follow", "f", false, "go on with new lines until the task has ended")
+	command.Flags().BoolVarP(&f.follow, "follow", "f", false, "keep streaming new lines until the task has ended")
 	return defineWithJSON(command, f.run, taskArg(func(*apiv1.Task) bool { return true }))
 }
 
@@ -105,8 +105,8 @@ func (f *taskLogsFlags) run(ctx context.Context, s *session, args []string) erro
 	t := s.trackTask(id)
 	show := t.forwardOutput
 	if s.json {
-		toForm := func(line *apiv1.LogLine) taskLogJSON { return toTaskLogJSON(id, line) }
-		show = func(lines []*apiv1.LogLine) { screen.JSONLines(s.out, mapSlice(lines, toForm)) }
+		asJSON := func(line *apiv1.LogLine) taskLogJSON { return toTaskLogJSON(id, line) }
+		show = func(lines []*apiv1.LogLine) { screen.JSONLines(s.out, mapSlice(lines, asJSON)) }
 	}
 	if f.follow {
 		return t.followOutput(ctx, show)

@@ -16,7 +16,7 @@ import (
 // but never renamed or removed. testdata/forms.jsonl shows each of them.
 
 // toJSON makes a form of a message of the API. Each field gets the message's field that has the name of its JSON key.
-// A tag such as from:"app.name" names another source, and from:"-" leaves the field to the caller or to derive.
+// A tag such as from:"app.name" names another source, and from:"-" leaves the field to the caller or to fillComputed.
 //
 // An enum becomes its word, a route its text, and any other message its own form. What is not set is null, and an
 // empty list is [].
@@ -25,8 +25,8 @@ func toJSON[Form any, Message proto.Message](message Message) (form Form) {
 	return form
 }
 
-// deriver is a form with fields that are computed from its message.
-type deriver interface{ derive(message proto.Message) }
+// hasComputedFields is a form with fields that are computed from its message.
+type hasComputedFields interface{ fillComputed(message proto.Message) }
 
 func fillForm(form reflect.Value, message protoreflect.Message) {
 	for field, to := range form.Fields() {
@@ -35,8 +35,8 @@ func fillForm(form reflect.Value, message protoreflect.Message) {
 			copyField(to, message, path)
 		}
 	}
-	if form, ok := form.Addr().Interface().(deriver); ok {
-		form.derive(message.Interface())
+	if form, ok := form.Addr().Interface().(hasComputedFields); ok {
+		form.fillComputed(message.Interface())
 	}
 }
 

@@ -40,7 +40,7 @@ type instanceJSON struct {
 	Task       string           `json:"task,omitempty"`
 }
 
-func (j *instanceJSON) derive(message proto.Message) {
+func (j *instanceJSON) fillComputed(message proto.Message) {
 	j.ExtraPorts = map[string]int32{}
 	maps.Copy(j.ExtraPorts, message.(*apiv1.Instance).GetExtraPorts())
 }

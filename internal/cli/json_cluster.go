@@ -38,7 +38,9 @@ type routerJSON struct {
 	Version string `json:"version"`
 }
 
-func (j *routerJSON) derive(message proto.Message) { j.State = routerState(message.(*apiv1.Router)) }
+func (j *routerJSON) fillComputed(message proto.Message) {
+	j.State = routerState(message.(*apiv1.Router))
+}
 
 type tokenJSON struct {
 	ID        string     `json:"id"`

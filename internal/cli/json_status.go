@@ -33,7 +33,7 @@ type statusJSON struct {
 	Jobs         []jobJSON         `json:"jobs"`
 }
 
-func (j *statusJSON) derive(message proto.Message) {
+func (j *statusJSON) fillComputed(message proto.Message) {
 	status := message.(*apiv1.GetStatusResponse)
 	j.Conditions = conditions(status)
 	if stateful := status.GetStateful(); stateful != nil {
@@ -75,7 +75,7 @@ type certificateJSON struct {
 	Waiting     string     `json:"waiting"`
 }
 
-func (j *certificateJSON) derive(message proto.Message) {
+func (j *certificateJSON) fillComputed(message proto.Message) {
 	j.Source = "auto"
 	if message.(*apiv1.Certificate).GetCertSecret() != "" {
 		j.Source = "secret"

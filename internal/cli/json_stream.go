@@ -38,7 +38,7 @@ type eventInstanceJSON struct {
 	ExitCode *int32 `json:"exit_code,omitempty"`
 }
 
-func (j *eventJSON) derive(message proto.Message) {
+func (j *eventJSON) fillComputed(message proto.Message) {
 	if instance := message.(*apiv1.Event).GetInstance(); instance != nil {
 		j.eventInstanceJSON = new(toJSON[eventInstanceJSON](instance))
 	}

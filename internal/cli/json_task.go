@@ -36,7 +36,7 @@ func waitingList(reason string) []string {
 	return []string{reason}
 }
 
-func (j *taskJSON) derive(message proto.Message) {
+func (j *taskJSON) fillComputed(message proto.Message) {
 	task := message.(*apiv1.Task)
 	j.Command = nonNil(commandOf(task))
 	j.Waiting = waitingList(task.GetWaiting())
@@ -51,6 +51,6 @@ type jobJSON struct {
 	Last     *taskJSON  `json:"last"`
 }
 
-func (j *jobJSON) derive(message proto.Message) {
+func (j *jobJSON) fillComputed(message proto.Message) {
 	j.Waiting = waitingList(message.(*apiv1.Job).GetWaiting())
 }

@@ -13,11 +13,11 @@ import (
 
 // showList prints a list as JSON, or as a table. In place of an empty table it prints ifEmpty, on stderr.
 func showList[Item, JSON any](
-	s *session, items []Item, toForm func(Item) JSON, table func([]Item, time.Time) []screen.Line, ifEmpty string,
+	s *session, items []Item, asJSON func(Item) JSON, table func([]Item, time.Time) []screen.Line, ifEmpty string,
 ) {
 	switch {
 	case s.json:
-		screen.JSON(s.out, mapSlice(items, toForm))
+		screen.JSON(s.out, mapSlice(items, asJSON))
 	case len(items) == 0:
 		s.errs.Printf("%s", ifEmpty)
 	default:
@@ -28,14 +28,14 @@ func showList[Item, JSON any](
 // listAll makes the body of a command that lists all that a call returns.
 func listAll[Request, Response, Item, JSON any](
 	m method[Request, Response], items func(*Response) []Item,
-	toForm func(Item) JSON, table func([]Item, time.Time) []screen.Line, ifEmpty string,
+	asJSON func(Item) JSON, table func([]Item, time.Time) []screen.Line, ifEmpty string,
 ) action {
 	return func(ctx context.Context, s *session, _ []string) error {
 		response, err := read(ctx, s, m, new(Request))
 		if err != nil {
 			return err
 		}
-		showList(s, items(response), toForm, table, ifEmpty)
+		showList(s, items(response), asJSON, table, ifEmpty)
 		return nil
 	}
 }

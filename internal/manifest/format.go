@@ -145,20 +145,40 @@ func toYAML(written any) *yaml.Node {
 // isHidden reports whether a terminal would act on a character, or not show it.
 func isHidden(r rune) bool { return r != '\n' && r != '\t' && !strconv.IsPrint(r) }
 
-// dump returns text that is safe to print. The library leaves some hidden characters as they are, such as those that
-// turn the direction of text, unless it is told to escape all that is not ASCII.
-func dump(n *yaml.Node) (text string) {
-	for _, unicode := range []bool{true, false} {
-		out, err := yaml.Dump(n, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1), yaml.WithUnicode(unicode))
-		if err != nil {
-			panic(err) // It has only mappings, lists and scalars without tags.
-		}
-		text = string(out)
-		if !strings.ContainsFunc(text, isHidden) {
-			break
-		}
+// placeholder is a private-use character, which the library writes as it is.
+const placeholder = '\uE000'
+
+// dump returns text that is safe to print. It changes the node.
+//
+// The library misjudges two kinds of character, so it is given a placeholder for each. It leaves some hidden ones
+// unescaped, such as those that turn the direction of text. And for an emoji it would put a whole file on one line.
+func dump(n *yaml.Node) string {
+	spellings := maskRunes(n, nil)
+	out, err := yaml.Dump(n, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1), yaml.WithUnicode(true))
+	if err != nil {
+		panic(err) // It has only mappings, lists and scalars without tags.
 	}
-	return text
+	parts := strings.Split(string(out), string(placeholder))
+	for i, spelling := range spellings {
+		parts[i] += spelling
+	}
+	return strings.Join(parts, "")
+}
+
+// maskRunes puts placeholders in a node, and appends what to write for each, in the document's order.
+func maskRunes(n *yaml.Node, spellings []string) []string {
+	n.Value = strings.Map(func(r rune) rune {
+		if !isHidden(r) && r <= 0xFFFF {
+			return r
+		}
+		// A hidden character is always in double quotes, where Go's escapes are YAML's too.
+		spellings = append(spellings, strings.Trim(strconv.QuoteRune(r), "'"))
+		return placeholder
+	}, n.Value)
+	for _, child := range n.Content {
+		spellings = maskRunes(child, spellings)
+	}
+	return spellings
 }
 
 // escapeText escapes a field that the cell does not expand, if Load would not read it back as it is.

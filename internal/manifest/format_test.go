@@ -36,7 +36,20 @@ func TestFormatWritesWhatDiffersFromTheDefaults(t *testing.T) {
 
 func TestFormatEscapesWhatATerminalWouldActOn(t *testing.T) {
 	m := mustLoad(t, minimal+`env: {A: "a\u202eb\n\e[2J"}`, nil)
-	wantEqual(t, Format(m), "name: web\ncommand:\n  - server\nenv:\n"+`  A: "a\u202Eb\n\e[2J"`+"\n")
+	wantEqual(t, Format(m), "name: web\ncommand:\n  - server\nenv:\n"+`  A: "a\u202eb\n\x1b[2J"`+"\n")
+}
+
+func TestFormatKeepsOtherTextReadable(t *testing.T) {
+	const settings = `env:
+  A: "日本語"
+  B: "\u00a0\ue000"
+files:
+  motd:
+    content: |
+      # 日本語 🚀
+      a 1
+`
+	wantEqual(t, Format(mustLoad(t, minimal+settings, nil)), "name: web\ncommand:\n  - server\n"+settings)
 }
 
 func filled(m *model.Manifest) *model.Manifest {

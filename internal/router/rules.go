@@ -13,7 +13,8 @@ import (
 //
 // A new rule, such as a password, a redirect or an added header, is a method like redirectToHTTPS that is called here.
 // It finds its settings through the matched route, in app.spec, as wantsTLS does. It may change x.r.Header, or
-// answer with x.reply.
+// answer with x.reply. The instance is sent x.uri, while each retry matches x.r.URL.Path again, so a rule that
+// rewrites the path changes only x.uri.
 func (x *exchange) applyRules() (answered bool) {
 	return x.answerACMEChallenge() || x.redirectToHTTPS()
 }

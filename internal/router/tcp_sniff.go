@@ -30,7 +30,7 @@ const (
 	speaksOther
 )
 
-// detectProtocol takes a whole request line for HTTP/1, since other protocols have a GET too.
+// detectProtocol requires a whole request line for HTTP/1, since other protocols have a GET too.
 func detectProtocol(first string) sniffResult {
 	method, rest, spaced := strings.Cut(first, " ")
 	switch {

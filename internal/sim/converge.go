@@ -201,7 +201,7 @@ func (w *world) membersNotConverged(s *state.Snapshot) string {
 		p := w.running(slot.Current.GetId())
 		want := spec.Files["live"].Content
 		if p != nil && p.condition == lifecycle.Ready && p.loaded != want && w.losses.count == 0 {
-			w.broken(NoCommandsWhileMoving, "no hook is pending, though %s has loaded %s instead of %s",
+			w.broken(NoHookDuringChange, "no hook is pending, though %s has loaded %s instead of %s",
 				p.id, p.loaded, want)
 		}
 	}

@@ -21,7 +21,7 @@ func (r *router) serves(app string) bool {
 
 // reviewStreams starts or stops the grace of the streams to dropped instances, as the server's word on gaps says.
 func (r *router) reviewStreams(s *state.Snapshot) {
-	for _, f := range r.flights {
+	for _, f := range r.inFlight {
 		if !f.stream {
 			continue
 		}
@@ -38,7 +38,7 @@ func (r *router) reviewStreams(s *state.Snapshot) {
 			at := r.w.now() + streamGrace
 			f.cutAt = at
 			r.w.after(streamGrace, func() {
-				if f.cutAt == at && slices.Contains(r.flights, f) {
+				if f.cutAt == at && slices.Contains(r.inFlight, f) {
 					r.w.say(r.name, "cuts a stream to %s", f.id)
 					r.end(f)
 				}
@@ -49,7 +49,7 @@ func (r *router) reviewStreams(s *state.Snapshot) {
 
 // checkInTheWay holds that, of an app which nothing serves, just those streams lose their drain_timeout that keep
 // an instance from starting, and only if no user chose it.
-func (w *world) checkInTheWay(s *state.Snapshot, f *flight, inTheWay bool) {
+func (w *world) checkInTheWay(s *state.Snapshot, f *proxiedRequest, inTheWay bool) {
 	slot := s.Slot(f.app, f.index)
 	old, role := slot.Find(f.id)
 	holdsUp := false
@@ -63,7 +63,7 @@ func (w *world) checkInTheWay(s *state.Snapshot, f *flight, inTheWay bool) {
 	case inTheWay && !mayCut:
 		w.broken(UnrouteBeforeSignal, "a stream to %s is to be cut, though drain_timeout protects it", f.id)
 	case mayCut && !inTheWay:
-		w.broken(NoNeedlessGap, "nothing serves %s, and its restart waits for a stream to %s", f.app, f.id)
+		w.broken(NoAvoidableDowntime, "nothing serves %s, and its restart waits for a stream to %s", f.app, f.id)
 	}
 }
 
@@ -84,7 +84,7 @@ func (w *world) checkBusyRouted(s *state.Snapshot) {
 			}
 		}
 		if busy != "" && !served {
-			w.broken(NoNeedlessGap, "nothing serves %s, though %s only times out", app.Name, busy)
+			w.broken(NoAvoidableDowntime, "nothing serves %s, though %s only times out", app.Name, busy)
 		}
 	}
 }

@@ -38,7 +38,7 @@ type ledger struct {
 
 	// replaced holds the instances that were unrouted for a ready replacement.
 	replaced map[string]bool
-	// excused holds the routers that had been given up as silent when an instance was released.
+	// excused holds the routers that had been declared lost when an instance was released.
 	excused map[[2]string]bool
 	// drainTimeouts has that of each instance at its release.
 	drainTimeouts map[string]time.Duration

@@ -52,7 +52,7 @@ func (w *world) checkSettled(hook *model.Attempt, on *model.Slot) {
 		cell, _ := l.records[state.Key{Kind: state.KindCell, Name: c.GetCell()}].(*model.Cell)
 		if !wanted || !c.GetReady() || c.Mark != model.Mark_MARK_UNSPECIFIED || cell.GetCordoned() || cell.GetLost() ||
 			!proto.Equal(l.specs[revision{db, c.Revision}].GetCommand(), l.wanted().GetCommand()) {
-			w.broken(NoCommandsWhileMoving, "the hook %s is sent to %s while db/%d is %v",
+			w.broken(NoHookDuringChange, "the hook %s is sent to %s while db/%d is %v",
 				hook.Name, on.Name(), index, slot)
 		}
 	}
@@ -92,7 +92,7 @@ func (w *world) checkNoHook(stopped *process) {
 		for _, p := range c.processes {
 			if p.alive && p.member != nil && p.running.GetPurpose() == model.Purpose_PURPOSE_HOOK &&
 				!w.stateful.discarded[p.volume] {
-				w.broken(NoCommandsWhileMoving, "%s is signalled while the hook %s runs beside %s",
+				w.broken(NoHookDuringChange, "%s is signalled while the hook %s runs beside %s",
 					stopped.id, p.running.Name, p.id)
 			}
 		}

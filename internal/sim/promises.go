@@ -57,7 +57,7 @@ func (w *world) checkChange(change state.Change) {
 		for _, r := range w.routers {
 			if r.process == change.Name && after.GetLostAt() != 0 && before.GetLostAt() == 0 {
 				w.checkSilent(&r.host, routerSilence, UnrouteBeforeSignal)
-				for _, f := range r.flights {
+				for _, f := range r.inFlight {
 					f.cutOff = true
 				}
 			}
@@ -133,8 +133,8 @@ func (w *world) checkUnrouted(id, what string) {
 		if slices.ContainsFunc(r.table, func(t target) bool { return t.id == id }) {
 			w.broken(UnrouteBeforeSignal, "%s is %s while %s routes to it", id, what, r.name)
 		}
-		if slices.ContainsFunc(r.flights,
-			func(f *flight) bool { return f.id == id && !f.cutOff && w.now()-f.dropped < timeout }) {
+		if slices.ContainsFunc(r.inFlight,
+			func(f *proxiedRequest) bool { return f.id == id && !f.cutOff && w.now()-f.dropped < timeout }) {
 			w.broken(UnrouteBeforeSignal, "%s is %s while %s has a request in flight to it", id, what, r.name)
 		}
 	}
@@ -216,7 +216,7 @@ func (w *world) checkAddress(r *router, p *process) {
 		return t.address == p.address && t.id != p.id && !w.losses.unrecorded[t.id] && !sameMember
 	}
 	if slices.ContainsFunc(r.table, mistaken) ||
-		slices.ContainsFunc(r.flights, func(f *flight) bool { return mistaken(f.target) }) {
+		slices.ContainsFunc(r.inFlight, func(f *proxiedRequest) bool { return mistaken(f.target) }) {
 		w.broken(NothingInUse, "%s has %s, where %s still sends another instance's requests", p.id, p.address, r.name)
 	}
 }

@@ -16,10 +16,10 @@ import (
 // router models a machine with a router. Its table and its requests die with the process.
 type router struct {
 	host
-	w       *world
-	applied state.Position
-	table   []target
-	flights []*flight
+	w        *world
+	applied  state.Position
+	table    []target
+	inFlight []*proxiedRequest
 	// predecessors are the machine's other routers that the server has told this process of.
 	predecessors []string
 	// admitted is the commit that first stored this process.
@@ -33,12 +33,12 @@ type target struct {
 
 func (t target) String() string { return t.id + " " + t.address }
 
-// flight is a request that is under way.
-type flight struct {
+// proxiedRequest is a request that is under way.
+type proxiedRequest struct {
 	target
 	// dropped is when its instance left the table, or zero.
 	dropped time.Duration
-	// cutOff says that its router was given up as silent meanwhile, so drain_timeout may have begun without it.
+	// cutOff says that its router was declared lost meanwhile, so drain_timeout may have begun without it.
 	cutOff bool
 	// stream says that for all its router knows it may never end. cutAt is when its grace is over, or zero.
 	stream bool
@@ -53,7 +53,7 @@ func (r *router) start() {
 }
 
 func (r *router) kill() {
-	r.process, r.joined, r.applied, r.table, r.flights = "", false, state.Position{}, nil, nil
+	r.process, r.joined, r.applied, r.table, r.inFlight = "", false, state.Position{}, nil, nil
 	r.admitted, r.predecessors = state.Position{}, nil
 }
 
@@ -88,7 +88,7 @@ func (r *router) apply(s *state.Snapshot) {
 	table := tableAt(s)
 	changed := !slices.Equal(table, r.table)
 	r.applied, r.table = s.Position(), table
-	for _, f := range r.flights {
+	for _, f := range r.inFlight {
 		if slices.Contains(table, f.target) {
 			f.dropped = 0
 		} else if f.dropped == 0 {
@@ -108,17 +108,17 @@ func (r *router) request() {
 	if len(r.table) == 0 {
 		return
 	}
-	f := &flight{target: pick(r.w, r.table...), cutOff: r.w.ledger.routers[r.process].GetLostAt() != 0}
+	f := &proxiedRequest{target: pick(r.w, r.table...), cutOff: r.w.ledger.routers[r.process].GetLostAt() != 0}
 	f.stream = r.w.chance(0.5)
-	r.flights = append(r.flights, f)
+	r.inFlight = append(r.inFlight, f)
 	r.w.after(r.w.upTo(pick(r.w, time.Second, 3*time.Second, 3*drainTimeout)), func() { r.end(f) })
 }
 
-func (r *router) end(f *flight) {
-	if !slices.Contains(r.flights, f) {
+func (r *router) end(f *proxiedRequest) {
+	if !slices.Contains(r.inFlight, f) {
 		return
 	}
-	r.flights = slices.DeleteFunc(r.flights, func(other *flight) bool { return other == f })
+	r.inFlight = slices.DeleteFunc(r.inFlight, func(other *proxiedRequest) bool { return other == f })
 	if f.dropped != 0 {
 		r.w.say(r.name, "ends a request to %s", f.id)
 		r.confirm()
@@ -182,7 +182,7 @@ func (r *router) confirm() {
 	}
 	r.sent++
 	confirmation := machines.Confirmation{Number: r.sent, History: r.applied.Term, Applied: r.applied.Seq}
-	for _, f := range r.flights {
+	for _, f := range r.inFlight {
 		if f.dropped != 0 {
 			confirmation.Busy = append(confirmation.Busy, f.id)
 		}

@@ -19,7 +19,7 @@ const (
 	StartBeforeStop       Promise = "start before stop"
 	UnrouteBeforeSignal   Promise = "unroute before signal"
 	NothingInUse          Promise = "nothing in use is removed"
-	NoCommandsWhileMoving Promise = "no commands in a moving cluster"
+	NoHookDuringChange Promise = "no hook during a change"
 	OneUser               Promise = "a volume has one user"
 	OneAtATime            Promise = "members stop in turn"
 	Acknowledged          Promise = "acknowledged means stored"
@@ -29,7 +29,7 @@ const (
 	NoOverlap             Promise = "releases and jobs never overlap"
 	OncePerTime           Promise = "a job runs once for its time"
 	LossIsNoticed         Promise = "lost commits are noticed"
-	NoNeedlessGap         Promise = "belay makes no needless gap"
+	NoAvoidableDowntime         Promise = "no avoidable downtime"
 	TrueStatus            Promise = "status tells the truth"
 	Converges             Promise = "the cluster converges"
 )

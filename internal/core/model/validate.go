@@ -173,26 +173,6 @@ func ValidateTaskInApp(s *Spec, app string) error {
 	return v.err()
 }
 
-func (v *validator) probe(path FieldPath, p *Probe, env map[string]string) {
-	if p == nil {
-		return
-	}
-	switch check := p.Check.(type) {
-	case *Probe_Http:
-		v.add(path.Key("http"), checkProbePath(check.Http))
-	case *Probe_Tcp:
-		if !check.Tcp {
-			v.refuse(path.Key("tcp"), "write true, or leave it out", "false is not a check")
-		}
-	case *Probe_Command:
-		v.command(path.Key("command"), check.Command, env)
-	}
-	v.probeRequest(path, p)
-	v.duration(path.Key("every"), p.Every, MinDuration)
-	v.duration(path.Key("timeout"), p.Timeout, MinDuration)
-	v.number(path.Key("failures"), p.Failures, MaxFailures)
-}
-
 func (v *validator) crashPolicy(p *CrashPolicy) {
 	first, longest := p.GetBackoff(), p.GetMaxBackoff()
 	v.number("on_crash.immediate", p.GetImmediate(), MaxFailures)

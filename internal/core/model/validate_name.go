@@ -65,7 +65,7 @@ func ValidateSecretName(name string) error {
 	return machineName.check("secret name", name)
 }
 
-// ValidateLabel accepts a tag or a zone, such as ssd or disk=nvme. Kind is the error's word for it. A
+// ValidateLabel accepts a tag or a zone, such as ssd or disk=nvme. The argument kind names it in errors. A
 // label may hold a slash, so it is not a file's name.
 func ValidateLabel(kind, text string) error {
 	return label.check(kind, text)

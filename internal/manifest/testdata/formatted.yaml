@@ -7,7 +7,7 @@ command:
 dir: /srv/web
 user: web
 env:
-  GREETING: "héllo \U0001F600"
+  GREETING: "héllo 😀"
   VERSION: "1.10"
 extra_ports:
   - admin
