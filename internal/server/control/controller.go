@@ -37,6 +37,8 @@ type Controller struct {
 	// These belong to the writer's goroutine.
 	queue workQueue
 	audit audit
+	// world is kept for as long as the writer builds on the same snapshot, since making one allocates.
+	world workload.World
 }
 
 // Options say how a controller treats its guest, and where its IDs come from.
@@ -76,13 +78,17 @@ func (c *Controller) Reset() {
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
-// World is what the rules need to plan in a commit.
+// World is what the rules need to plan in a commit. Only the writer's goroutine may call it.
 func (c *Controller) World(tx *state.Tx) workload.World {
-	w := c.worldAt(tx.Snapshot)
+	if c.world.State != tx.Snapshot {
+		c.world = c.worldAt(tx.Snapshot)
+		c.world.ReportedSince = c.Machines.ReportedSince
+	}
+	w := c.world
 	w.Now = tx.Now
 	w.Seq = tx.Seq()
 	w.NewID = c.NewID
-	w.ReportedSince = c.Machines.ReportedSince
+	w.Routers = c.Machines.Routers()
 	return w
 }
 

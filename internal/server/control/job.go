@@ -1,7 +1,6 @@
 package control
 
 import (
-	"slices"
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
@@ -40,7 +39,7 @@ func (c *Controller) holdRuns(tx *state.Tx, app string) {
 	for _, task := range tasks.PendingRuns(tx.Snapshot, app) {
 		reported := c.Machines.AllReported(tx)
 		tx.Put(tasks.Hold(tx.Snapshot, task, reported))
-		c.queue.await(app, slices.Values(tasks.Needs(task)))
+		c.queue.await(app, tasks.Needs(task))
 		if !reported {
 			c.queue.awaitingReports[app] = true
 		}

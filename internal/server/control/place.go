@@ -81,30 +81,33 @@ func (a *auction) addAppIsolated(app *model.App) {
 }
 
 func (a *auction) addApp(app *model.App) {
-	tx := a.tx
-	w := a.World(tx)
 	first := len(a.items)
-	rules := workload.Of(app)
-	reserve := func(need lifecycle.Need, cell *model.Cell) {
-		ports := a.ports.Pick(cell, need.Request.Ports, need.Slot.Current.Id)
-		room := lifecycle.Room{Cell: cell, Ports: ports, Resources: need.Request.Resources}
-		apps.PutPlan(tx, app, rules.Place(w, need.Slot, room))
-	}
-	needs := rules.Needs(w)
+	needs := workload.Of(app).Needs(a.World(a.tx))
 	for _, need := range needs {
 		a.items = append(a.items, item{
 			request: need.Request,
-			placed:  func(cell *model.Cell) { reserve(need, cell) },
+			placed:  func(cell *model.Cell) { a.reserve(app, need, cell) },
 			unplaced: func(reason string) {
 				a.queue.unplaced[app.Name] = true
-				apps.PutSlot(tx, lifecycle.Unplaced(need.Slot, reason))
+				apps.PutSlot(a.tx, lifecycle.Unplaced(need.Slot, reason))
 			},
 		})
 	}
-	if app.Guest && tx.Count(state.KindCell) == 0 {
+	if app.Guest && a.tx.Count(state.KindCell) == 0 {
 		a.queue.unplaced[app.Name] = true // External cells may take its slots, so this is no failure.
 		return
 	}
+	if app.Guest {
+		a.addGuestSlots(app)
+	}
+	if len(a.items) > first {
+		a.spreads[app.Name] = workload.Spread(a.tx.Snapshot, app.Name, needs)
+	}
+}
+
+// addGuestSlots adds the pending instances that are still in the guest's records. One that is placed becomes ours.
+func (a *auction) addGuestSlots(app *model.App) {
+	tx := a.tx
 	for vacant := range a.guestSlots(tx.Snapshot, app) {
 		index := vacant.Index
 		pending := vacant.Current.GetState() == model.State_STATE_PENDING
@@ -115,10 +118,11 @@ func (a *auction) addApp(app *model.App) {
 			request: placement.ForInstance(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
 				a.Guest.Yield(tx, app.Name, index)
+				w := a.World(tx).World
 				stored := cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index})
-				slot := lifecycle.Adopt(w.World, app, stored, vacant.Crashes)
+				slot := lifecycle.Adopt(w, app, stored, vacant.Crashes)
 				apps.PutSlot(tx, slot)
-				reserve(lifecycle.NeedOf(w.World, slot), cell)
+				a.reserve(app, lifecycle.NeedOf(w, slot), cell)
 			},
 			unplaced: func(reason string) {
 				a.queue.unplaced[app.Name] = true
@@ -126,9 +130,13 @@ func (a *auction) addApp(app *model.App) {
 			},
 		})
 	}
-	if len(a.items) > first {
-		a.spreads[app.Name] = workload.Spread(tx.Snapshot, app.Name, needs)
-	}
+}
+
+// reserve gives an instance its room and its ports on the cell that was chosen for it.
+func (a *auction) reserve(app *model.App, need lifecycle.Need, cell *model.Cell) {
+	ports := a.ports.Pick(cell, need.Request.Ports, need.Slot.Current.Id)
+	room := lifecycle.Room{Cell: cell, Ports: ports, Resources: need.Request.Resources}
+	apps.PutPlan(a.tx, app, workload.Of(app).Place(a.World(a.tx), need.Slot, room))
 }
 
 // Offers describes each cell and its free room, for placement.

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -126,8 +125,8 @@ func (q *workQueue) wakeTask(id string, wake time.Time) {
 }
 
 // await has an app looked at again when one of some others changes.
-func (q *workQueue) await(waiter string, others iter.Seq[string]) {
-	for app := range others {
+func (q *workQueue) await(waiter string, others []string) {
+	for _, app := range others {
 		if q.waiters[app] == nil {
 			q.waiters[app] = set{}
 		}

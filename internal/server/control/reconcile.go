@@ -134,7 +134,7 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 	for _, other := range result.Wake {
 		c.queue.due[other] = true
 	}
-	c.queue.await(name, slices.Values(result.Await))
+	c.queue.await(name, result.Await)
 	result.Watch.Wake = model.Earlier(result.Watch.Wake, c.reconcileJobs(tx, tx.App(name)))
 	c.queue.watch(name, result.Watch)
 

@@ -34,8 +34,8 @@ func (c *Controller) reconcileRelease(tx *state.Tx, app *model.App) {
 		app = proto.CloneOf(app)
 		app.Gate = verdict.Gate
 		tx.Put(app)
-		c.queue.await(app.Name, maps.Keys(app.Gate.Needs))
-		c.queue.await(app.Name, maps.Keys(app.Gate.Awaits))
-		c.queue.await(app.Name, slices.Values(app.Gate.Dependencies))
+		c.queue.await(app.Name, slices.Collect(maps.Keys(app.Gate.Needs)))
+		c.queue.await(app.Name, slices.Collect(maps.Keys(app.Gate.Awaits)))
+		c.queue.await(app.Name, app.Gate.Dependencies)
 	}
 }
