@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/vitals"
 	"github.com/belay-run/belay/internal/server/api"
 	"github.com/belay-run/belay/internal/server/auth"
@@ -56,8 +57,8 @@ func (s *server) expiries() (all []*apiv1.Expiry) {
 // firstExpiry is when a chain stops working.
 func firstExpiry(chain [][]byte) (first time.Time) {
 	for _, der := range chain {
-		if c, err := x509.ParseCertificate(der); err == nil && (first.IsZero() || c.NotAfter.Before(first)) {
-			first = c.NotAfter
+		if c, err := x509.ParseCertificate(der); err == nil {
+			first = model.Earlier(first, c.NotAfter)
 		}
 	}
 	return first

@@ -8,5 +8,5 @@
 // subscribers pull them, so a slow one holds up nobody. Only the times at which external cells last called
 // are kept outside the state. Package records has what is stored.
 //
-// It reaches the rest of belay through packages control, state and tasks, and none of those imports it.
+// It reaches the rest of belay through packages commands, control, state and tasks, and none of those imports it.
 package bbs

@@ -153,7 +153,7 @@ func (s *subscriber) Write(p []byte) (int, error) {
 		err = s.connection.Flush()
 	}
 	if err == nil {
-		s.connection.SetWriteDeadline(time.Time{}) //nolint:errcheck // As in extend.
+		s.connection.SetWriteDeadline(time.Time{}) //nolint:errcheck // As in extendDeadline.
 	}
 	return n, err
 }

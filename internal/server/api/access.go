@@ -74,7 +74,7 @@ func authenticate(s *state.Snapshot, r *http.Request) (caller, error) {
 	return caller{token: token, rule: rule}, nil
 }
 
-// isMachine is true of a cell or a router. Package control checks their tokens at each step, in its own words.
+// isMachine is true of a cell or a router. Package machines checks their tokens at each step, in its own words.
 func (c caller) isMachine() bool { return c.token.Access == model.Access_ACCESS_MACHINE }
 
 func (c caller) actor() *model.Actor {

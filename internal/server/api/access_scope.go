@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/phrase"
 	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/auth"
@@ -110,12 +111,7 @@ var (
 )
 
 func describeLimit(token *model.Token) string {
-	const maxNames = 10
-	text := "this token is limited to " + strings.Join(token.Apps[:min(len(token.Apps), maxNames)], ", ")
-	if more := len(token.Apps) - maxNames; more > 0 {
-		text += fmt.Sprintf(" and %d more", more)
-	}
-	return text
+	return "this token is limited to " + phrase.List(token.Apps, 10)
 }
 
 func checkName(token *model.Token, app string) error {
@@ -191,10 +187,9 @@ func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manif
 			underWildcard := route.Host != wildcard && len(others[wildcard]) > 0
 			taken := underWildcard || ports[route.TcpPort] || slices.ContainsFunc(others[route.Host], covers)
 			if taken && !own[route.Text()] {
-				return denied("%s cannot have the route %s, which would take requests from an app that this "+
-					"token does not "+
-					"reach; apply it once with a token that reaches both",
-					m.Name, model.Quote(route.Text()))
+				return denied("%s cannot have the route %s, "+
+					"which would take requests from an app that this token does not reach; "+
+					"apply it once with a token that reaches both", m.Name, model.Quote(route.Text()))
 			}
 		}
 	}

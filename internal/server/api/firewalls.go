@@ -77,8 +77,7 @@ func changedPeers(update state.Update) (peers []*apiv1.AllowedMachine) {
 		return peers
 	}
 	for change := range update.Changes() {
-		before, after := state.Records[*model.Token](change)
-		if before.GetAddressedAt() != after.GetAddressedAt() {
+		if _, after := state.Records[*model.Token](change); change.ChangesAddresses() {
 			peers = append(peers, &apiv1.AllowedMachine{Id: change.Name, Addresses: after.GetAddresses()})
 		}
 	}

@@ -3,11 +3,9 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -92,7 +90,7 @@ func (s *service) machineParts(snapshot *state.Snapshot) (all []machinePart) {
 			Name:    cell.Name,
 			Version: cell.Version,
 			Lost:    cell.Lost,
-			Drained: cell.Cordoned && load.Idle(),
+			Drained: load.Drained(cell),
 			Ip:      cell.Ip,
 			Ports: &apiv1.PortRange{
 				First: cell.FirstPort,
@@ -128,10 +126,10 @@ func connectivityProbes(s *state.Snapshot) (probes []*apiv1.Errand) {
 		return nil // In a drill the cells belong to the cluster that still runs.
 	}
 	for cell := range s.Cells() {
-		if cell.Lost || cell.Cordoned && s.Load(cell.Name).Idle() {
+		if cell.Lost || s.Load(cell.Name).Drained(cell) {
 			continue
 		}
-		probe := &apiv1.Errand{Cell: cell.Name, Address: net.JoinHostPort(cell.Ip, strconv.Itoa(int(cell.FirstPort)))}
+		probe := &apiv1.Errand{Cell: cell.Name, Address: views.HostPort(cell.Ip, cell.FirstPort)}
 		for slot := range s.SlotsOn(cell.Name) {
 			if i := slot.Current; i.GetCell() == cell.Name && i.Ready && i.AwaitPort && i.Address() != "" {
 				probe.Address = i.Address()
@@ -174,8 +172,10 @@ func (s *service) askVitals(ctx context.Context, p machinePart, probes []*apiv1.
 	p.Vitals = answer.GetVitals()
 	if p.Vitals == nil {
 		p.Silence = "it gave no vitals"
-		if err != nil {
-			p.Silence = views.Truncate(strings.Replace(err.Error(), p.line.String(), "it", 1), views.MaxReasonBytes)
+		if failed, ok := errors.AsType[*lineError](err); ok {
+			p.Silence = failed.about("it")
+		} else if err != nil {
+			p.Silence = views.Truncate(err.Error(), views.MaxReasonBytes)
 		}
 		return
 	}
@@ -210,11 +210,11 @@ func (s *service) reportApps(snapshot *state.Snapshot, r *apiv1.ExamineResponse)
 		}
 		switch spec := snapshot.Revision(app.Name, app.Revision).GetSpec(); {
 		case app.Instances == 0 || app.Guest: // A guest's may be meant for cells that are not ours.
-		case spec.GetImage() != nil && spec.GetMemoryLimit() != 0:
-			r.ImageApps = append(r.ImageApps, app.Name)
-			r.LimitedImageApps = append(r.LimitedImageApps, app.Name)
 		case spec.GetImage() != nil:
 			r.ImageApps = append(r.ImageApps, app.Name)
+			if spec.GetMemoryLimit() != 0 {
+				r.LimitedImageApps = append(r.LimitedImageApps, app.Name)
+			}
 		case spec.GetMemoryLimit() != 0:
 			r.LimitedApps = append(r.LimitedApps, app.Name)
 		}

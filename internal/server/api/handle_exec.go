@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 
 	"connectrpc.com/connect"
@@ -57,7 +56,7 @@ func (s *service) Exec(ctx context.Context, stream *execStream) error {
 		}
 	}
 	return connect.NewError(connect.CodeAborted,
-		cmp.Or(c.err, fmt.Errorf("the line to cell %s closed before the command ended", c.cell)))
+		cmp.Or[error](c.err, &lineError{c.line, "the line to %s closed before the command ended"}))
 }
 
 func forwardInput(ctx context.Context, stream *execStream, c *call) {

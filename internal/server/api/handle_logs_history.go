@@ -31,7 +31,7 @@ func (r *logReader) sendHistory(ctx context.Context, cells []string, began *time
 	add := func(line *apiv1.LogLine) {
 		const overhead = 64
 		batch = append(batch, line)
-		size = size + overhead + len(line.Text)
+		size += overhead + len(line.Text)
 		if size >= logBatchBytes {
 			r.send(ctx, &apiv1.WatchLogsResponse{Lines: batch})
 			batch, size = nil, 0

@@ -14,22 +14,29 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// instancesOf lists the instances of one app, or for no name those of every app that the token reaches.
-func (s *service) instancesOf(snapshot *state.Snapshot, token *model.Token, name string) ([]*apiv1.Instance, error) {
+// appsFor finds one app, or for no name every app that a token reaches.
+func appsFor(s *state.Snapshot, token *model.Token, name string) ([]*model.App, error) {
 	if name != "" {
-		app, err := lookup.AppFor(snapshot, token, name)
+		app, err := lookup.AppFor(s, token, name)
 		if err != nil {
 			return nil, err
 		}
-		return views.AppendInstances(nil, s.control, snapshot, app), nil
+		return []*model.App{app}, nil
 	}
-	var all []*apiv1.Instance
-	for app := range snapshot.Apps() {
-		if auth.Reaches(token, app.Name) {
-			all = views.AppendInstances(all, s.control, snapshot, app)
+	hidden := func(app *model.App) bool { return !auth.Reaches(token, app.Name) }
+	return slices.DeleteFunc(slices.Collect(s.Apps()), hidden), nil
+}
+
+// instancesOf lists the instances of some apps on belay's own cells.
+func instancesOf(s *state.Snapshot, apps []*model.App) (all []*model.Instance) {
+	for _, app := range apps {
+		for slot := range s.Slots(app.Name) {
+			for _, instance := range slot.Instances() {
+				all = append(all, instance)
+			}
 		}
 	}
-	return all, nil
+	return all
 }
 
 func (s *service) ListApps(ctx context.Context, _ *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
@@ -81,15 +88,20 @@ func (s *service) ListInstances(
 ) (*apiv1.ListInstancesResponse, error) {
 	snapshot := s.writer.Snapshot()
 	token := tokenOf(ctx)
-	instances, err := s.instancesOf(snapshot, token, r.App)
+	apps, err := appsFor(snapshot, token, r.App)
+	var usage map[string]*apiv1.Usage
 	if err == nil && r.Usage {
-		usage := s.usageOf(ctx, instances)
-		// The list is read again, so that it is no older for the wait.
+		usage = s.usageOf(ctx, instancesOf(snapshot, apps))
+		// The state is read again, so that the list is no older for the wait.
 		snapshot = s.writer.Snapshot()
-		instances, err = s.instancesOf(snapshot, token, r.App)
-		for _, view := range instances {
-			view.Usage = usage[view.Id]
-		}
+		apps, err = appsFor(snapshot, token, r.App)
+	}
+	var instances []*apiv1.Instance
+	for _, app := range apps {
+		instances = views.AppendInstances(instances, s.control, snapshot, app)
+	}
+	for _, view := range instances {
+		view.Usage = usage[view.Id]
 	}
 	return &apiv1.ListInstancesResponse{
 		EventSeq:  snapshot.Head.EventSeq,

@@ -41,9 +41,21 @@ func (l line) String() string {
 	return "cell " + l.machine
 }
 
+// lineError says that a line could not be made, or broke.
+type lineError struct {
+	line line
+	// format has a %s for the other end.
+	format string
+}
+
+func (e *lineError) Error() string { return e.about(e.line.String()) }
+
+// about words the error with another name for the other end.
+func (e *lineError) about(name string) string { return fmt.Sprintf(e.format, name) }
+
 // call is one person's line to one cell. Its channels hold nothing, so each side goes at the other's pace.
 type call struct {
-	cell string
+	line line
 	// ended is closed when the person has gone.
 	ended    <-chan struct{}
 	answered chan struct{}
@@ -89,7 +101,7 @@ func listen[Message any](r *relay, l line, wrap func(*apiv1.Call) *Message) (cal
 func (r *relay) dial(ctx context.Context, l line, request *apiv1.Call) (*call, error) {
 	request.Id = rand.Text()
 	c := &call{
-		cell: l.machine, ended: ctx.Done(), answered: make(chan struct{}),
+		line: l, ended: ctx.Done(), answered: make(chan struct{}),
 		from: make(chan *apiv1.AnswerRequest), to: make(chan *apiv1.ExecInput),
 	}
 	r.mu.Lock()
@@ -100,9 +112,9 @@ func (r *relay) dial(ctx context.Context, l line, request *apiv1.Call) (*call, e
 	if watch == nil || !watch.offer(request) {
 		r.claim(request.Id, l.machine)
 		if watch == nil {
-			return nil, fmt.Errorf("%s is not connected", l)
+			return nil, &lineError{l, "%s is not connected"}
 		}
-		return nil, fmt.Errorf("%s is not taking calls", l)
+		return nil, &lineError{l, "%s is not taking calls"}
 	}
 	select {
 	case <-c.answered:
@@ -113,7 +125,7 @@ func (r *relay) dial(ctx context.Context, l line, request *apiv1.Call) (*call, e
 	if r.claim(request.Id, l.machine) == nil {
 		return c, nil // It was answered just now.
 	}
-	return nil, fmt.Errorf("%s does not answer", l)
+	return nil, &lineError{l, "%s does not answer"}
 }
 
 // ask makes a call that has one answer.
@@ -134,7 +146,7 @@ func (r *relay) ask(ctx context.Context, l line, request *apiv1.Call) (*apiv1.An
 		}
 	case <-ctx.Done():
 	}
-	return nil, fmt.Errorf("%s does not answer", l)
+	return nil, &lineError{l, "%s does not answer"}
 }
 
 // claim returns a call to a cell, at most once.
@@ -142,7 +154,7 @@ func (r *relay) claim(id, cell string) *call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := r.waiting[id]
-	if c == nil || c.cell != cell {
+	if c == nil || c.line.machine != cell {
 		return nil
 	}
 	delete(r.waiting, id)
@@ -172,7 +184,7 @@ func (c *call) receive(stream *answerStream) {
 		case errors.Is(err, io.EOF):
 			return
 		case err != nil:
-			c.err = fmt.Errorf("the line to cell %s broke", c.cell)
+			c.err = &lineError{c.line, "the line to %s broke"}
 			return
 		case message.GetError() != "":
 			c.err = errors.New(message.GetError())

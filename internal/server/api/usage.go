@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 const (
@@ -45,10 +46,10 @@ func (u cellUsage) answers(ids []string) bool {
 
 // usageOf asks the cells what some instances use, and gives that by ID. It leaves out what is not answered in time,
 // and never fails.
-func (s *service) usageOf(ctx context.Context, instances []*apiv1.Instance) map[string]*apiv1.Usage {
+func (s *service) usageOf(ctx context.Context, instances []*model.Instance) map[string]*apiv1.Usage {
 	wanted := map[string][]string{}
 	for _, instance := range instances {
-		if instance.Pid != 0 && instance.State != apiv1.State_STATE_CRASHED {
+		if instance.Pid != 0 && instance.Assigned() {
 			wanted[instance.Cell] = append(wanted[instance.Cell], instance.Id)
 		}
 	}

@@ -90,7 +90,7 @@ func (c Service) findParts(tx *state.Tx, name string) machineParts {
 	}
 	switch {
 	case cell == nil:
-	case c.Machines.CellSilent(cell, tx.Now), cell.Cordoned && tx.Load(name).Idle() && !found.liveTokens[cell.Owner]:
+	case c.Machines.CellSilent(cell, tx.Now), tx.Load(name).Drained(cell) && !found.liveTokens[cell.Owner]:
 		found.silentCell = cell
 	default:
 		found.cellLive = true

@@ -16,6 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/server/lookup"
 )
 
+// GetSummary counts the apps, instances, cells, operations and waits.
 func (o *Service) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*apiv1.GetSummaryResponse, error) {
 	d := o.current()
 	token := o.tokenOf(ctx)
@@ -46,6 +47,7 @@ func (o *Service) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*
 	return response, nil
 }
 
+// FindApps lists a page of the apps, by name.
 func (o *Service) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv1.FindAppsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
@@ -69,6 +71,7 @@ func (o *Service) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv
 	return response, nil
 }
 
+// GetApp sums one app up, with its revisions and its last operation.
 func (o *Service) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.GetAppResponse, error) {
 	s := o.writer.Snapshot()
 	app, err := lookup.AppFor(s, o.tokenOf(ctx), r.App)

@@ -21,6 +21,7 @@ func noCell(name string) error {
 	return refusal.NotFound("there is no cell named %s", model.Quote(name))
 }
 
+// FindCells lists a page of the cells, each with the apps that have the most instances on it.
 func (o *Service) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*apiv1.FindCellsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {

@@ -54,6 +54,7 @@ func (o *Service) recentEvents(ctx context.Context) ([]*model.Event, error) {
 	return r.events, nil
 }
 
+// FindEvents lists a page of the recent events, newest first.
 func (o *Service) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (*apiv1.FindEventsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
+// FindInstances lists a page of an app's or a cell's instances, with the orphans last.
 func (o *Service) FindInstances(
 	ctx context.Context, r *apiv1.FindInstancesRequest,
 ) (*apiv1.FindInstancesResponse, error) {
@@ -27,6 +28,7 @@ func (o *Service) FindInstances(
 	if err != nil {
 		return nil, err
 	}
+	var onPage []*model.Instance
 	for slot := range slots {
 		if !auth.Reaches(token, slot.App) {
 			continue
@@ -39,13 +41,14 @@ func (o *Service) FindInstances(
 				}
 			}
 			if matches(r.Cell, instance.Cell) && page.include(texts) {
+				onPage = append(onPage, instance)
 				response.Instances = append(response.Instances,
 					views.Instance(s, s.App(slot.App), slot, role, instance))
 			}
 		}
 	}
 	if r.Usage {
-		usage := o.usageOf(ctx, response.Instances)
+		usage := o.usageOf(ctx, onPage)
 		for _, view := range response.Instances {
 			view.Usage = usage[view.Id]
 		}

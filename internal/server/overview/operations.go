@@ -19,6 +19,7 @@ func operationRow(op *model.Operation) *apiv1.Operation {
 	return view
 }
 
+// FindOperations lists a page of the operations: the running ones and then the others, each newest first.
 func (o *Service) FindOperations(
 	ctx context.Context, r *apiv1.FindOperationsRequest,
 ) (*apiv1.FindOperationsResponse, error) {

@@ -30,7 +30,7 @@ type Service struct {
 }
 
 // UsageFunc asks cells what some instances use, and gives the answers by ID.
-type UsageFunc func(context.Context, []*apiv1.Instance) map[string]*apiv1.Usage
+type UsageFunc func(context.Context, []*model.Instance) map[string]*apiv1.Usage
 
 // New makes the service. tokenOf finds the token with which a call was admitted.
 func New(
@@ -39,6 +39,7 @@ func New(
 	return &Service{writer: writer, control: controller, tokenOf: tokenOf, usageOf: usage}
 }
 
+// GetViewer shows the caller's own token.
 func (o *Service) GetViewer(ctx context.Context, _ *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
 	return &apiv1.GetViewerResponse{Token: views.Token(o.tokenOf(ctx))}, nil
 }

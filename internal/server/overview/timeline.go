@@ -45,6 +45,7 @@ func (t *timelines) of(s *state.Snapshot, op *model.Operation) *timelineBuilder 
 	return t.builders[op.Id]
 }
 
+// GetTimeline shows an operation's traffic, and a page of its handovers.
 func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) (*apiv1.GetTimelineResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {

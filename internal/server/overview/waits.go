@@ -32,6 +32,7 @@ func (d summaries) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
 	}
 }
 
+// FindWaits lists a page of what operations, apps and tasks are waiting for.
 func (o *Service) FindWaits(ctx context.Context, r *apiv1.FindWaitsRequest) (*apiv1.FindWaitsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {

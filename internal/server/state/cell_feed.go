@@ -111,7 +111,7 @@ func (all *cellFeeds) distribute(last, now *Snapshot, commit *Commit) {
 			}
 		}
 		now.notifyRerouted(change, notify)
-		if changesAddresses(change) {
+		if change.ChangesAddresses() {
 			for cell := range all.byCell {
 				notify(cell)
 			}
@@ -124,10 +124,16 @@ func (all *cellFeeds) distribute(last, now *Snapshot, commit *Commit) {
 	}
 }
 
-// changesAddresses reports whether a machine's addresses have changed, which concerns every cell's firewall.
-func changesAddresses(change Change) bool {
-	before, after := Records[*model.Token](change)
+// ChangesAddresses reports whether a machine's addresses have changed, which concerns every cell's firewall.
+func (c Change) ChangesAddresses() bool {
+	before, after := Records[*model.Token](c)
 	return before.GetAddressedAt() != after.GetAddressedAt()
+}
+
+// OfMember reports whether a change is to the slot of a stateful app's member.
+func (c Change) OfMember() bool {
+	before, after := Records[*model.Slot](c)
+	return before.GetMember() != nil || after.GetMember() != nil
 }
 
 // notifyAffected notifies the cells that a change is about. It reports whether the change may also concern every cell
@@ -141,7 +147,7 @@ func notifyAffected(change Change, notify func(cell string)) (members bool) {
 				notify(instance.Cell)
 			}
 		}
-		return before.GetMember() != nil || after.GetMember() != nil
+		return change.OfMember()
 	case KindRun:
 		notify(cmp.Or(Records[*model.Run](change)).Cell)
 	case KindOrphan:

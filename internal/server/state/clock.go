@@ -29,7 +29,7 @@ func (c *clock) advance(system time.Time, passed time.Duration) (followed time.D
 		*c = clock{now: own, step: step}
 	case c.lasted+passed < trustAfter:
 		c.now = own
-		c.lasted = c.lasted + passed
+		c.lasted += passed
 	default:
 		*c = clock{now: system}
 		return step

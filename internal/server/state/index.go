@@ -120,8 +120,10 @@ func (x *index) addLoad(cell string, by Load, sign int) {
 	}
 }
 
-// Idle reports whether nothing runs on the cell.
-func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 && l.Orphans == 0 }
+// Drained reports whether a cell with this load is cordoned, and runs nothing any more.
+func (l Load) Drained(cell *model.Cell) bool {
+	return cell.Cordoned && l.Instances == 0 && l.Tasks == 0 && l.Orphans == 0
+}
 
 // Load is what is taken of a cell.
 func (s *Snapshot) Load(cell string) Load {

@@ -104,7 +104,7 @@ func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update
 				volumes = append(volumes, b.now.Volume(b.cell, record.Id))
 			}
 		case *model.Slot:
-			if before, _ := state.Records[*model.Slot](change); record.Member != nil || before.GetMember() != nil {
+			if change.OfMember() {
 				touched[record.App] = true
 			}
 		case *model.App:

@@ -3,9 +3,7 @@ package feeds
 import (
 	"cmp"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
@@ -82,8 +80,7 @@ func (t *ProxyTable) Changes(
 			if proxy.Follows(record.App) {
 				apps[record.App], slots[slotKey{record.App, record.Index}] = true, true
 			}
-			before, after := state.Records[*model.Slot](change)
-			membersMoved = membersMoved || before.GetMember() != nil || after.GetMember() != nil
+			membersMoved = membersMoved || change.OfMember()
 		case *model.App:
 			apps[record.Name] = true
 		case *model.Endpoint:
@@ -134,12 +131,8 @@ func forwards(s *state.Snapshot, cell string) map[int32]string {
 		}
 		seen[volume.App] = true
 		for e := range s.EndpointsOf(volume.App) {
-			if e.Kind != model.EndpointKind_ENDPOINT_KIND_MEMBER {
-				continue
-			}
-			addresses[e.Port] = ""
-			if peer := views.Peer(s, s.Slot(e.App, e.Index)); peer != nil {
-				addresses[e.Port] = net.JoinHostPort(peer.Ip, strconv.Itoa(int(peer.Ports[""])))
+			if e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER {
+				addresses[e.Port] = views.DirectAddress(s, e)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -33,10 +34,7 @@ func Certificates(controller *control.Controller, s *state.Snapshot, app *model.
 			Waiting:    status.Waiting,
 		}
 		if app.Tls.Auto {
-			view.OrderAt = c.GetRetryAt()
-			if view.OrderAt == nil {
-				view.OrderAt = c.GetRenewAt()
-			}
+			view.OrderAt = cmp.Or(c.GetRetryAt(), c.GetRenewAt())
 		}
 		views = append(views, view)
 	}

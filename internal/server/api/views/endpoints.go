@@ -1,9 +1,7 @@
 package views
 
 import (
-	"net"
 	"slices"
-	"strconv"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/lifecycle"
@@ -25,7 +23,7 @@ func IngressEndpoint(app *model.App, route *model.Route) *apiv1.Endpoint {
 		Wanted:  true,
 	}
 	if route.TcpPort != 0 {
-		view.Address = net.JoinHostPort("", strconv.Itoa(int(route.TcpPort)))
+		view.Address = HostPort("", route.TcpPort)
 	}
 	return view
 }
@@ -36,7 +34,7 @@ func InternalEndpoint(s *state.Snapshot, token *model.Token, e *model.Endpoint) 
 		App:     e.App,
 		Kind:    apiv1.EndpointKind_ENDPOINT_KIND_INTERNAL,
 		Name:    endpoints.Name(e),
-		Address: net.JoinHostPort("", strconv.Itoa(int(e.Port))),
+		Address: HostPort("", e.Port),
 		Wanted:  len(references.WantedBy(s, e.Reference())) > 0,
 	}
 	for referrer := range s.Referrers(e.Reference()) {
@@ -60,11 +58,9 @@ func MemberEndpoints(s *state.Snapshot, app *model.App) (views []*apiv1.Endpoint
 		view := &apiv1.Endpoint{App: app.Name, Kind: apiv1.EndpointKind(e.Kind), Name: e.Name}
 		switch e.Kind {
 		case model.EndpointKind_ENDPOINT_KIND_MEMBER:
-			view.Address = net.JoinHostPort(e.Name, strconv.Itoa(int(e.Port)))
+			view.Address = HostPort(e.Name, e.Port)
 		case model.EndpointKind_ENDPOINT_KIND_HEADLESS:
-			if peer := Peer(s, s.Slot(app.Name, e.Index)); peer != nil {
-				view.Address = net.JoinHostPort(peer.Ip, strconv.Itoa(int(peer.Ports[""])))
-			}
+			view.Address = DirectAddress(s, e)
 		default:
 			continue
 		}

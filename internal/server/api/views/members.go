@@ -2,8 +2,6 @@ package views
 
 import (
 	"cmp"
-	"net"
-	"strconv"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
@@ -14,7 +12,7 @@ import (
 // AdvertisedAddress is the host and port by which a member of a revision is known to its peers.
 func AdvertisedAddress(s *state.Snapshot, slot *model.Slot, revision, own int32) string {
 	e := s.Revision(slot.App, revision).GetSpec().Advertised(slot.App, slot.Index)
-	return net.JoinHostPort(e.Name, strconv.Itoa(int(cmp.Or(s.Endpoint(e).GetPort(), own))))
+	return HostPort(e.Name, cmp.Or(s.Endpoint(e).GetPort(), own))
 }
 
 // Peer shows a member as its peers know it. It is nil for a slot that has no volume.
@@ -28,6 +26,15 @@ func Peer(s *state.Snapshot, slot *model.Slot) *apiv1.Peer {
 		Index: slot.Index, Ip: cmp.Or(instance.GetIp(), s.Cell(volume.Cell).GetIp()), Ports: volume.Ports,
 		Address: AdvertisedAddress(s, slot, instance.GetRevision(), volume.Ports[""]),
 	}
+}
+
+// DirectAddress is where the member that an endpoint leads to listens. It is empty while that has no volume.
+func DirectAddress(s *state.Snapshot, e *model.Endpoint) string {
+	peer := Peer(s, s.Slot(e.App, e.Index))
+	if peer == nil {
+		return ""
+	}
+	return HostPort(peer.Ip, peer.Ports[""])
 }
 
 // VolumeState says whether a volume is in use.
@@ -53,9 +60,12 @@ func Stateful(
 		return nil
 	}
 	revision := s.Revision(app.Name, app.Revision)
-	status := &apiv1.StatefulStatus{Spec: revision.Spec, Failing: revision.Failure != nil}
-	status.Settled = whole.Settled
-	status.OwedHooks = whole.PendingHooks
+	status := &apiv1.StatefulStatus{
+		Spec:      revision.Spec,
+		Failing:   revision.Failure != nil,
+		Settled:   whole.Settled,
+		OwedHooks: whole.PendingHooks,
+	}
 	if !showValues {
 		status.Spec = Redactor{}.Spec(status.Spec)
 	}

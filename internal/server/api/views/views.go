@@ -2,7 +2,9 @@ package views
 
 import (
 	"cmp"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -149,7 +151,7 @@ func Cell(c *model.Cell, load state.Load) *apiv1.Cell {
 		ContainerLimits: c.Abilities.GetContainerLimits(),
 	}
 	switch {
-	case c.Cordoned && load.Idle():
+	case load.Drained(c):
 		view.State = apiv1.CellState_CELL_STATE_DRAINED // Being switched off is what it was drained for.
 	case c.Lost:
 		view.State = apiv1.CellState_CELL_STATE_LOST
@@ -220,6 +222,9 @@ func Changes(changes []commands.Change) []*apiv1.Change {
 func Position(s *state.Snapshot) *apiv1.Position {
 	return &apiv1.Position{History: s.Term(), Seq: s.Head.Seq}
 }
+
+// HostPort joins a host, which may be empty, and a port.
+func HostPort(host string, port int32) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }
 
 // Truncate cuts a text to a number of bytes, and marks the cut.
 func Truncate(text string, limit int) string {
