@@ -26,8 +26,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// idleAllowance is added to the memory limit of a container that an idle process holds open.
-const idleAllowance = 16 << 20
+// pauseMemory is added to the memory limit of a container that an idle process holds open.
+const pauseMemory = 16 << 20
 
 // containerInfo is the part of a saved state that only an instance in a container has.
 type containerInfo struct {
@@ -50,9 +50,9 @@ type containerRunner struct {
 	image *container.Image
 	// user is the one of the image's users whom the command runs as, or is nil for root.
 	user *process.User
-	// heldOpen says that the container's first process is idle, and that the keeper starts the command in it. That is
-	// so for a task, since containerd may forget the exit of a first process when it restarts.
-	heldOpen bool
+	// hasPauseProcess says that the container's first process is idle, and that the keeper starts the command in it.
+	// That is so for a task, since containerd may forget the exit of a first process when it restarts.
+	hasPauseProcess bool
 }
 
 func (r *containerRunner) fetch(ctx context.Context, s *startup) error {
@@ -85,7 +85,7 @@ func (r *containerRunner) fetch(ctx context.Context, s *startup) error {
 // place does not set HOME. The container's runtime does, unless something else has.
 func (r *containerRunner) place(s *startup) (err error) {
 	state := &s.state
-	r.heldOpen = state.Task
+	r.hasPauseProcess = state.Task
 	state.Setting.User = r.user
 	state.Setting.Dir = path.Join("/", cmp.Or(s.spec.GetDir(), r.image.WorkingDir))
 	state.StopSignal = s.stopSignal(r.image.Signal())
@@ -116,7 +116,7 @@ func (r *containerRunner) place(s *startup) (err error) {
 
 func (r *containerRunner) placeProgram(s *startup) error {
 	err := r.place(s)
-	r.heldOpen = true
+	r.hasPauseProcess = true
 	s.state.StopSignal = s.stopSignal(syscall.SIGTERM) // The image's signal is for the image's command.
 	s.launch.MemoryLimit = s.spec.GetMemory()
 	return err
@@ -133,7 +133,7 @@ func (r *containerRunner) create(ctx context.Context, s *startup) error {
 	if err != nil {
 		return err
 	}
-	if !r.heldOpen {
+	if !r.hasPauseProcess {
 		stdout, stderr, err := keeper.Pipes(string(a.folder), r.Instance, nil)
 		if err != nil {
 			return fmt.Errorf("cannot prepare it in the cell's folder: %w", err)
@@ -152,7 +152,7 @@ func (r *containerRunner) create(ctx context.Context, s *startup) error {
 	}
 	state.Setting.Container = &created.Container
 	state.Container.IP = created.IP
-	if err := r.setHosts(*state, files.Hosts(r.localRoster(s.roster), a.IP)); err != nil || !r.heldOpen {
+	if err := r.setHosts(*state, files.Hosts(r.localRoster(s.roster), a.IP)); err != nil || !r.hasPauseProcess {
 		return err
 	}
 	return a.containers.Start(ctx, r.Instance)
@@ -178,13 +178,13 @@ func (r *containerRunner) containerSpec(ctx context.Context, s *startup) (spec c
 	if err != nil {
 		return spec, err
 	}
-	if !r.heldOpen && !state.Member.StandIn {
+	if !r.hasPauseProcess && !state.Member.StandIn {
 		spec.Args, err = invoke(s.spec, r.image.ImageConfig, state.args).args()
 		return spec, err
 	}
 	spec.Env = []string{"GOMAXPROCS=1"}
 	if spec.MemoryLimit != 0 {
-		spec.MemoryLimit += idleAllowance
+		spec.MemoryLimit += pauseMemory
 	}
 	var libraries []container.Mount
 	spec.Args, libraries = container.Idle(containerHome.binary())
@@ -236,7 +236,7 @@ func (r *containerRunner) fillScratch(ctx context.Context, dir, folder string) e
 }
 
 func (r *containerRunner) setCommand(s *startup) error {
-	if !r.heldOpen {
+	if !r.hasPauseProcess {
 		return nil // The container's first process is the command.
 	}
 	state := s.state

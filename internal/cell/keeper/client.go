@@ -36,7 +36,7 @@ type Client struct {
 	changes map[string]chan struct{}
 }
 
-// Connect reaches or starts the keeper of the cell's folder dir, which is absolute. ctx bounds only that.
+// Connect reaches or starts the keeper of the cell's folder dir, which is absolute. ctx limits only connecting.
 func Connect(ctx context.Context, dir string, log *slog.Logger) (*Client, error) {
 	kc, records, err := openConnection(ctx, folder(dir))
 	if err != nil {

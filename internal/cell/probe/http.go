@@ -113,7 +113,7 @@ func (c Check) staysWithApp(from, to *url.URL) bool {
 }
 
 // toInstance takes every request to the instance in plain text, as a router does, whatever its URL says. Each has a
-// connection of its own, and knows no proxy.
+// connection of its own, and ignores HTTP_PROXY.
 type toInstance struct{ Check }
 
 func (t toInstance) RoundTrip(request *http.Request) (*http.Response, error) {

@@ -23,8 +23,8 @@ type State interface{ Hold() *model.RestoreHold }
 // Active reports whether the store is on hold.
 func Active(s State) bool { return s.Hold() != nil }
 
-// Place is placement.Place, except that nothing fits anywhere during a hold.
-func Place(
+// PlaceUnlessHeld is placement.Place, except that nothing fits anywhere during a hold.
+func PlaceUnlessHeld(
 	s State, cells []placement.Cell, spreads map[string]placement.Spread, requests []placement.Request,
 ) []placement.Choice {
 	if Active(s) {

@@ -18,10 +18,10 @@ var held = store{new(model.RestoreHold)}
 func TestNothingIsPlacedDuringAHold(t *testing.T) {
 	requests := []placement.Request{placement.ForInstance("web", new(model.Spec))}
 	cells := []placement.Cell{{Name: "a", FreePorts: 10}}
-	if got := hold.Place(store{}, cells, map[string]placement.Spread{}, requests); got[0].Cell != "a" {
+	if got := hold.PlaceUnlessHeld(store{}, cells, map[string]placement.Spread{}, requests); got[0].Cell != "a" {
 		t.Errorf("with no hold it got %v", got)
 	}
-	if got := hold.Place(held, cells, nil, requests); got[0].Cell != "" || got[0].Reason != hold.Notice {
+	if got := hold.PlaceUnlessHeld(held, cells, nil, requests); got[0].Cell != "" || got[0].Reason != hold.Notice {
 		t.Errorf("during a hold it got %v", got)
 	}
 }

@@ -17,7 +17,7 @@ func (c Service) Rebalance(ctx context.Context) (uint64, error) {
 		for _, op := range operations.Running(tx.Snapshot, "", operations.Rebalance) {
 			return op.Id, nil
 		}
-		moved := workload.Rebalance(c.World(tx), control.Offers(tx.Snapshot))
+		moved := workload.Rebalance(c.World(tx), control.PlacementCells(tx.Snapshot))
 		for _, slot := range moved {
 			apps.PutSlot(tx, slot)
 		}

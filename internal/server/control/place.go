@@ -12,8 +12,8 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// item is one thing that needs a cell, and what to do with the answer.
-type item struct {
+// pendingPlacement is one thing that needs a cell, and what to do with the answer.
+type pendingPlacement struct {
 	// app is empty for a task.
 	app      string
 	request  placement.Request
@@ -25,7 +25,7 @@ type item struct {
 type auction struct {
 	*Controller
 	tx      *state.Tx
-	items   []item
+	items   []pendingPlacement
 	spreads map[string]placement.Spread
 	ports   placement.PortPicker
 }
@@ -52,7 +52,7 @@ func (c *Controller) place(tx *state.Tx, apps, tasks []string) {
 	for i, item := range a.items {
 		requests[i] = item.request
 	}
-	for i, choice := range hold.Place(tx.Snapshot, Offers(tx.Snapshot), a.spreads, requests) {
+	for i, choice := range hold.PlaceUnlessHeld(tx.Snapshot, PlacementCells(tx.Snapshot), a.spreads, requests) {
 		if item := a.items[i]; item.app == "" {
 			item.resolve(tx, choice)
 		} else {
@@ -61,7 +61,7 @@ func (c *Controller) place(tx *state.Tx, apps, tasks []string) {
 	}
 }
 
-func (i item) resolve(tx *state.Tx, choice placement.Choice) {
+func (i pendingPlacement) resolve(tx *state.Tx, choice placement.Choice) {
 	if choice.Cell == "" {
 		i.unplaced(choice.Reason)
 	} else {
@@ -84,7 +84,7 @@ func (a *auction) addApp(app *model.App) {
 	first := len(a.items)
 	needs := workload.Of(app).Needs(a.World(a.tx))
 	for _, need := range needs {
-		a.items = append(a.items, item{
+		a.items = append(a.items, pendingPlacement{
 			request: need.Request,
 			placed:  func(cell *model.Cell) { a.reserve(app, need, cell) },
 			unplaced: func(reason string) {
@@ -114,7 +114,7 @@ func (a *auction) addGuestSlots(app *model.App) {
 		if !pending || index >= app.Instances || tx.Slot(app.Name, index).GetCurrent() != nil {
 			continue
 		}
-		a.items = append(a.items, item{
+		a.items = append(a.items, pendingPlacement{
 			request: placement.ForInstance(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
 				a.Guest.Yield(tx, app.Name, index)
@@ -139,8 +139,8 @@ func (a *auction) reserve(app *model.App, need lifecycle.Need, cell *model.Cell)
 	apps.PutPlan(a.tx, app, workload.Of(app).Place(a.World(a.tx), need.Slot, room))
 }
 
-// Offers describes each cell and its free room, for placement.
-func Offers(s *state.Snapshot) []placement.Cell {
+// PlacementCells describes each cell and its free room, for placement.
+func PlacementCells(s *state.Snapshot) []placement.Cell {
 	cells := make([]placement.Cell, 0, s.Count(state.KindCell))
 	for cell := range s.Cells() {
 		load := s.Load(cell.Name)

@@ -76,7 +76,7 @@ func (a *auction) addTask(task *model.Task) {
 		a.queue.unplacedTasks[task.Id] = true
 		return
 	}
-	a.items = append(a.items, item{
+	a.items = append(a.items, pendingPlacement{
 		request: placement.ForTask(task),
 		placed: func(cell *model.Cell) {
 			run := &model.Run{
