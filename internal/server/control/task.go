@@ -42,10 +42,7 @@ func (c *Controller) reconcileTask(tx *state.Tx, id string) {
 		delete(c.queue.taskWakes, id)
 		return
 	}
-	if cell := tx.Cell(task.Cell); task.State == tasks.Running && task.Run != "" && (cell == nil || cell.Lost) {
-		//mutant:retry-lost-task
-		task, _ = tasks.Abandon(task, tx.Now) // It is running, so this is not refused.
-	}
+	task = tasks.AbandonIfLost(task, tx.Cell(task.Cell), tx.Now)
 	next := tasks.Expire(tasks.TimeOut(task, c.Machines.UpSince(), tx.Now), tx.Now)
 	if next == nil && task.Managed() && tx.Run(task.Cell, task.Run) != nil {
 		delete(c.queue.taskWakes, id) // Its record keeps the next one from starting beside its process.
@@ -111,24 +108,14 @@ func observeRun(tx *state.Tx, run *model.Run, o Observation) {
 		recordTaskKill(tx, run)
 	}
 	tx.Delete(run)
-	outcome := tasks.Outcome{Failed: true, Reason: report.Reason}
-	if report.Condition == lifecycle.Exited {
-		outcome.ExitCode = report.ExitCode
-		if report.ExitCode != nil && *report.ExitCode == 0 {
-			outcome = tasks.Outcome{Result: string(o.Result), ExitCode: report.ExitCode}
+	if task := tx.Task(run.Task); task != nil {
+		exit := tasks.Exit{
+			Interrupted: report.Condition == lifecycle.Interrupted,
+			Code:        report.ExitCode,
+			Reason:      report.Reason,
+			Result:      o.Result,
+			Output:      report.Output,
 		}
+		tx.Put(tasks.Exited(task, run, exit, tx.Now))
 	}
-	task := tx.Task(run.Task)
-	if task == nil {
-		return
-	}
-	// This is refused if the task was cancelled or given up on meanwhile, and that outcome stands.
-	if completed, err := tasks.Complete(task, run.Cell, run.Id, outcome, tx.Now); err == nil {
-		task = completed
-	}
-	if task.Managed() && task.Failed {
-		task = proto.CloneOf(task)
-		task.Output = report.Output
-	}
-	tx.Put(task)
 }
