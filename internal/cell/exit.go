@@ -81,13 +81,14 @@ func (s *supervisor) explainOutOfMemory(report *apiv1.InstanceReport) {
 }
 
 func (s *supervisor) lastOutput() []string {
-	// If the instance and its keeper both ended while there was no agent, nothing is left to redact by.
-	if len(s.state.SecretNames) > 0 && len(s.secrets) == 0 {
-		return []string{"belay: its last lines may show a secret that its cell no longer knows; see `belay logs`"}
-	}
 	lines, err := logs.Last(s.agent.folder.logs(), s.Source, maxOutputLines)
 	if err != nil {
 		s.log.Warn("cannot read the output of an instance", "error", err)
+	}
+	// An instance's secrets end with its keeper. If an earlier agent saw it end, the list of them has gone too.
+	mayHaveSecrets := len(s.state.SecretNames) > 0 || s.state.Setting.Dir == ""
+	if len(lines) > 0 && mayHaveSecrets && len(s.secrets) == 0 {
+		return []string{"belay: its last lines may show a secret that its cell no longer knows; see `belay logs`"}
 	}
 	return lastLines(lines)
 }

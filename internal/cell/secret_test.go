@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"connectrpc.com/connect"
+
 	"github.com/belay-run/belay/internal/apiv1"
 )
 
@@ -72,6 +74,16 @@ func TestACrashHidesTheValueThatItsInstanceWasStartedWith(t *testing.T) {
 			keeper := r.identify(r.keeper())
 			r.write("crash", "")
 			r.awaitExit(keeper)
+			r.start()
+		}, "belay: its last lines may show a secret that its cell no longer knows; see `belay logs`"},
+		"no server at its end, and then a new agent and keeper": {func(r *rig) {
+			keeper := r.identify(r.keeper())
+			r.refuse(connect.CodeUnavailable)
+			r.write("crash", "")
+			r.awaitAbsence(filepath.Join(r.dir, "notes", "one"))
+			r.must(r.stop(nil))
+			r.awaitExit(keeper)
+			r.change(func() { r.refusal = nil })
 			r.start()
 		}, "belay: its last lines may show a secret that its cell no longer knows; see `belay logs`"},
 		"a new keeper": {func(r *rig) {
