@@ -88,7 +88,7 @@ func presented(t *testing.T, router *cluster.Daemon, name string) *x509.Certific
 	t.Helper()
 	conn, err := (&tls.Dialer{
 		Config: &tls.Config{ServerName: name, InsecureSkipVerify: true},
-	}).DialContext(patient(t), "tcp", router.HTTPS)
+	}).DialContext(withTimeout(t), "tcp", router.HTTPS)
 	if err != nil {
 		if !strings.Contains(err.Error(), "unrecognized name") {
 			t.Fatal(err)
@@ -102,7 +102,7 @@ func presented(t *testing.T, router *cluster.Daemon, name string) *x509.Certific
 // redirection is where a plain POST is sent, or empty if the app answers it.
 func redirection(t *testing.T, router *cluster.Daemon, url string, header ...string) string {
 	t.Helper()
-	request, err := http.NewRequestWithContext(patient(t), http.MethodPost, url, strings.NewReader("an order"))
+	request, err := http.NewRequestWithContext(withTimeout(t), http.MethodPost, url, strings.NewReader("an order"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -167,11 +167,12 @@ func TestHTTPSFromSecretsKeepsThePromise(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = grpc_health_v1.NewHealthClient(calls).Check(patient(t), &grpc_health_v1.HealthCheckRequest{Service: "web"})
+	_, err = grpc_health_v1.NewHealthClient(calls).Check(withTimeout(t),
+		&grpc_health_v1.HealthCheckRequest{Service: "web"})
 	equal(t, "the error of a gRPC call", errors.Join(err, calls.Close()), nil)
 	options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: up.SecureTransport(roots)}}
 	//nolint:bodyclose // Dial keeps the body.
-	socket, _, err := websocket.Dial(patient(t), web.SecureURL("/socket"), options)
+	socket, _, err := websocket.Dial(withTimeout(t), web.SecureURL("/socket"), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -191,7 +192,7 @@ func TestHTTPSFromSecretsKeepsThePromise(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, "the WebSocket's error after all that", echo(patient(t), socket, "still here"), nil)
+	equal(t, "the WebSocket's error after all that", echo(withTimeout(t), socket, "still here"), nil)
 	undisturbed(t, c, old...)
 	_ = socket.CloseNow()
 	c.Run("apply", "-f", withTLS(t, web.Next(), ownPair))
@@ -228,7 +229,7 @@ func TestADrainedRouterAsksItsClientsToConnectAgain(t *testing.T) {
 	c.ApplyText("name: web\ninstances: 0\ncommand: [app]\nroutes: [web.test]\ntls: {cert: both, key: both}").Exits(0)
 	kept := func() bool {
 		// No app is needed for an answer.
-		request, err := http.NewRequestWithContext(patient(t), http.MethodGet, "https://web.test/", nil)
+		request, err := http.NewRequestWithContext(withTimeout(t), http.MethodGet, "https://web.test/", nil)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -22,7 +22,7 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func patient(t *testing.T) context.Context {
+func withTimeout(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*cluster.Patience)
 	t.Cleanup(cancel)
 	return ctx
@@ -36,7 +36,7 @@ func TestWebSocketsOutlastOtherAppsAndGetTheDrainTimeout(t *testing.T) {
 	c.Apply(chat, other)
 	old := c.Settled("chat", 1)[0]
 
-	ctx, client := patient(t), &http.Client{Transport: up.Transport()}
+	ctx, client := withTimeout(t), &http.Client{Transport: up.Transport()}
 	sockets := make([]*websocket.Conn, 100)
 	for i := range sockets {
 		//nolint:bodyclose // Dial keeps the body.
@@ -112,7 +112,7 @@ func TestGRPCCallsAndStreamsGoOnThroughADeploy(t *testing.T) {
 		t.Cleanup(func() { _ = conn.Close() })
 		return grpc_health_v1.NewHealthClient(conn)
 	}
-	ctx, health, request := patient(t), dial("api.test"), &grpc_health_v1.HealthCheckRequest{Service: "api"}
+	ctx, health, request := withTimeout(t), dial("api.test"), &grpc_health_v1.HealthCheckRequest{Service: "api"}
 
 	_, err := health.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "unknown"})
 	equal(t, "the app's own error", status.Code(err), codes.NotFound)
@@ -203,7 +203,7 @@ func TestRequestsAndStreamsPassBetweenAnyTwoProtocols(t *testing.T) {
 // send makes a GET, whose body is closed when the test ends.
 func send(t *testing.T, transport http.RoundTripper, url string, header http.Header) *http.Response {
 	t.Helper()
-	request, err := http.NewRequestWithContext(patient(t), http.MethodGet, url, nil)
+	request, err := http.NewRequestWithContext(withTimeout(t), http.MethodGet, url, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

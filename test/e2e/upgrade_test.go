@@ -36,7 +36,8 @@ func awaitVersions(c *cluster.Cluster, list string, want ...string) {
 func openSocket(t *testing.T, through *cluster.Daemon, app cluster.App) *websocket.Conn {
 	t.Helper()
 	options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: through.Transport()}}
-	conn, _, err := websocket.Dial(patient(t), app.URL("/socket"), options) //nolint:bodyclose // Dial keeps the body.
+	//nolint:bodyclose // Dial keeps the body.
+	conn, _, err := websocket.Dial(withTimeout(t), app.URL("/socket"), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +86,7 @@ func TestReplacingTheBinaryLosesNoRequestAndRestartsNoInstance(t *testing.T) {
 		serving = up.Upgrade(last)
 		awaitVersions(c, "cells", last)
 		awaitVersions(c, "routers", first, last)
-		if err := echo(patient(t), socket, last); err != nil {
+		if err := echo(withTimeout(t), socket, last); err != nil {
 			t.Fatalf("the WebSocket did not outlast the upgrade to %s: %v", last, err)
 		}
 	}

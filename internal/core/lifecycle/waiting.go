@@ -29,9 +29,9 @@ func awaitsElsewhere(c *model.Instance) string {
 	case c == nil || c.Ready:
 		return ""
 	case c.State == crashed:
-		return "crashed on a foreign cell"
+		return "crashed on an external cell"
 	case c.State != pending:
-		return "is not ready on the foreign cell " + c.Cell
+		return "is not ready on the external cell " + c.Cell
 	case c.Problem != "":
 		return "fits nowhere: " + c.Problem
 	default:

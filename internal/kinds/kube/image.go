@@ -104,7 +104,7 @@ func (d *Document) choosePullSecret(names []value) string {
 		logins, err := registry.ParseLogins(secret.Value)
 		if err != nil {
 			v.Fail(fmt.Sprintf("cannot pull with the Secret %s: %v", model.Quote(name), err),
-				"mend its key "+dockerConfigKey)
+				"correct its key "+dockerConfigKey)
 			continue
 		}
 		switch access, err := registry.NewAccess(d.Software.Image, logins); {

@@ -51,7 +51,7 @@ func AppState(s *state.Snapshot, app *model.App, slots iter.Seq[*model.Slot]) (a
 	}
 }
 
-// inTransition reports whether a slot that is not ready is only stopping or starting an instance, with nothing amiss.
+// inTransition reports whether a slot that is not ready is only stopping or starting an instance, with nothing wrong.
 func inTransition(s *state.Snapshot, slot *model.Slot) bool {
 	home := s.Cell(slot.Member.GetCell())
 	if slot.Suspect != nil || slot.Crashes > 0 || home.GetLost() {
