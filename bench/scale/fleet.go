@@ -45,7 +45,7 @@ func (f *fleet) enrol(ctx context.Context, name string) (machine, error) {
 		return machine{}, err
 	}
 	own := token.New(admin.Authority)
-	_, err := f.admin.Machines.Enrol(ctx,
+	_, err = f.admin.Machines.Enrol(ctx,
 		&apiv1.EnrolRequest{Name: name, TokenId: own.ID, TokenDigest: own.Digest()})
 	if err != nil {
 		return machine{}, err

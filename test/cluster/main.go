@@ -153,7 +153,7 @@ func build(dir string) (root string, err error) {
 	if raceDetector {
 		env = nil
 	}
-	_, err := goTool(root, env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", dir,
+	_, err = goTool(root, env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", dir,
 		"./cmd/belay")
 	if err != nil {
 		return "", err

@@ -1,54 +1,27 @@
 package members_test
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
-
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/rollout"
+	"github.com/belay-run/belay/internal/platform/transcript"
 )
-
-var update = flag.Bool("update", false, "rewrite the transcripts in testdata; review the diff")
 
 // TestTranscripts replays testdata/*.txt. A line that starts with ">" has commands, each of which is one commit.
 // The indented lines below it are their events, the state that they leave, and what the app waits for.
-func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := replay(t, string(want))
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := gocmp.Diff(string(want), got); diff != "" {
-				t.Errorf("-want +got (go test -update rewrites it):\n%s", diff)
-			}
-		})
-	}
-}
+func TestTranscripts(t *testing.T) { transcript.Run(t, replay) }
 
-func replay(t *testing.T, transcript string) string {
+func replay(t *testing.T, text string) string {
 	var out strings.Builder
 	var c *cluster
-	for line := range strings.Lines(transcript) {
+	for line := range strings.Lines(text) {
 		if !strings.HasPrefix(line, "  ") {
 			out.WriteString(line)
 		}

@@ -1,55 +1,29 @@
 package external_test
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/external"
+	"github.com/belay-run/belay/internal/platform/transcript"
 )
-
-var update = flag.Bool("update", false, "rewrite the transcripts in testdata; review the diff")
 
 // TestTranscripts replays testdata/*.txt. A line that starts with ">" holds commands, each of them a commit.
 // The indented lines below it are the last one's answer and the slot that it leaves. Cell a's instance is
 // also called a, and a tag is shown as its epoch and its index.
-func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := replay(t, string(want))
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(string(want), got); diff != "" {
-				t.Errorf("-want +got (go test -update rewrites it):\n%s", diff)
-			}
-		})
-	}
-}
+func TestTranscripts(t *testing.T) { transcript.Run(t, replay) }
 
-func replay(t *testing.T, transcript string) string {
+func replay(t *testing.T, text string) string {
 	var out strings.Builder
 	x := &index{t: t}
-	for line := range strings.Lines(transcript) {
+	for line := range strings.Lines(text) {
 		if strings.HasPrefix(line, "  ") {
 			continue
 		}
