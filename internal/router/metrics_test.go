@@ -36,8 +36,8 @@ func TestTheLogHasARefusalsWaitAndNoBodyThatWasNotSent(t *testing.T) {
 		reader, writer := io.Pipe()
 		quiet, limits := slog.New(slog.DiscardHandler), defaultLimits()
 		f := newFrontend(newTable(limits), nil, limits, quiet)
-		f.proxy.access = accesslog.New(writer, quiet)
-		defer f.proxy.access.Close()
+		f.access = accesslog.New(writer, quiet)
+		defer f.access.Close()
 		f.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodHead, "http://web.test/", nil))
 
 		type line struct{ Status, Bytes, Duration float64 }
@@ -51,14 +51,14 @@ func TestTheLogHasARefusalsWaitAndNoBodyThatWasNotSent(t *testing.T) {
 
 func TestCountingARequestAllocatesNothing(t *testing.T) {
 	r := newRig(t)
-	x := r.frontend.proxy.newExchange(nil, nil)
+	x := r.frontend.newExchange(nil, nil)
 	x.app, x.status = r.table.apps["web"], http.StatusOK
 	equal(t, "allocations", testing.AllocsPerRun(10, x.record), 0)
 }
 
 func BenchmarkRecord(b *testing.B) {
 	r := newRig(b)
-	x := r.frontend.proxy.newExchange(nil, nil)
+	x := r.frontend.newExchange(nil, nil)
 	x.app, x.status = r.table.apps["web"], http.StatusOK
 	for b.Loop() {
 		x.began = clock()

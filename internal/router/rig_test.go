@@ -334,5 +334,5 @@ func (r *rig) expectCounts(served, failed uint64) {
 
 func (r *rig) awaitQueued(n int64) {
 	r.t.Helper()
-	eventually(r.t, fmt.Sprint(n, " requests are held"), func() bool { return r.frontend.proxy.queued.Load() == n })
+	eventually(r.t, fmt.Sprint(n, " requests are held"), func() bool { return r.frontend.queued.Load() == n })
 }

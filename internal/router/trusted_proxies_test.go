@@ -67,11 +67,11 @@ func TestOnlyWhatHTTPSWillServeIsRedirected(t *testing.T) {
 	loaded := make(chan struct{})
 	close(loaded)
 	f := newFrontend(newTable(defaultLimits()), loaded, defaultLimits(), slog.New(slog.DiscardHandler))
-	f.proxy.httpsPort, f.proxy.trusted = 443, tenNet
-	f.proxy.table.apply(&apiv1.WatchRoutesResponse{Apps: []*apiv1.RoutedApp{
+	f.httpsPort, f.trusted = 443, tenNet
+	f.table.apply(&apiv1.WatchRoutesResponse{Apps: []*apiv1.RoutedApp{
 		{Name: "web", Tls: true, Routes: []*model.Route{{Host: "web.test"}, {Host: "new.test"}, {Host: "[::1]"}}},
 	}})
-	f.proxy.certs.hosts = map[string]*hostCert{
+	f.certs.hosts = map[string]*hostCert{
 		"web.test": {&apiv1.SecureHost{
 			Redirect:         true,
 			ChallengeToken:   "ours",

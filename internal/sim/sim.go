@@ -16,22 +16,22 @@ type Promise string
 
 // What a run checks.
 const (
-	StartBeforeStop       Promise = "start before stop"
-	UnrouteBeforeSignal   Promise = "unroute before signal"
-	NothingInUse          Promise = "nothing in use is removed"
-	NoHookDuringChange Promise = "no hook during a change"
-	OneUser               Promise = "a volume has one user"
-	OneAtATime            Promise = "members stop in turn"
-	Acknowledged          Promise = "acknowledged means stored"
-	NotInThePath          Promise = "losing the server stops nothing"
-	AtMostOnce            Promise = "a task runs at most once"
-	ReleaseFirst          Promise = "releases come first"
-	NoOverlap             Promise = "releases and jobs never overlap"
-	OncePerTime           Promise = "a job runs once for its time"
-	LossIsNoticed         Promise = "lost commits are noticed"
-	NoAvoidableDowntime         Promise = "no avoidable downtime"
-	TrueStatus            Promise = "status tells the truth"
-	Converges             Promise = "the cluster converges"
+	StartBeforeStop     Promise = "start before stop"
+	UnrouteBeforeSignal Promise = "unroute before signal"
+	NothingInUse        Promise = "nothing in use is removed"
+	NoHookDuringChange  Promise = "no hook during a change"
+	OneUser             Promise = "a volume has one user"
+	OneAtATime          Promise = "members stop in turn"
+	Acknowledged        Promise = "acknowledged means stored"
+	NotInThePath        Promise = "losing the server stops nothing"
+	AtMostOnce          Promise = "a task runs at most once"
+	ReleaseFirst        Promise = "releases come first"
+	NoOverlap           Promise = "releases and jobs never overlap"
+	OncePerTime         Promise = "a job runs once for its time"
+	LossIsNoticed       Promise = "lost commits are noticed"
+	NoAvoidableDowntime Promise = "no avoidable downtime"
+	TrueStatus          Promise = "status tells the truth"
+	Converges           Promise = "the cluster converges"
 )
 
 // Violation is the first broken promise of a run.

@@ -97,11 +97,11 @@ func TestCodesAndSessionsRunOut(t *testing.T) {
 		}
 		code = d.NewCode()
 		time.Sleep(CodeLifetime)
-		if logIn(d, code) != "" || d.sessions.find(key) == nil {
+		if logIn(d, code) != "" || d.find(key) == nil {
 			t.Error("after a code's life, it logs in or the session has ended")
 		}
 		time.Sleep(sessionLifetime)
-		if d.sessions.find(key) != nil {
+		if d.find(key) != nil {
 			t.Error("a session outlasts its life")
 		}
 	})
@@ -113,19 +113,19 @@ func TestOneTokenCannotCrowdOthersOut(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	other, _ := d.sessions.begin("other", c)
-	first, _ := d.sessions.begin("busy", c)
+	other, _ := d.begin("other", c)
+	first, _ := d.begin("busy", c)
 	for range maxSessions {
-		if _, err := d.sessions.begin("busy", c); err != nil {
+		if _, err := d.begin("busy", c); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if d.sessions.find(first) != nil || d.sessions.find(other) == nil {
+	if d.find(first) != nil || d.find(other) == nil {
 		t.Error("the busy token's first session lasts, or the other's has ended")
 	}
 	admitted := 0
 	for i := range maxSessions {
-		if _, err := d.sessions.begin(strconv.Itoa(i), c); err == nil {
+		if _, err := d.begin(strconv.Itoa(i), c); err == nil {
 			admitted++
 		}
 	}

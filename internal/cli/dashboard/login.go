@@ -33,7 +33,7 @@ func (d *Dashboard) login(w http.ResponseWriter, r *http.Request) error {
 	config := d.config
 	if given.Code == "" {
 		config.Token = given.Token
-	} else if !d.sessions.redeem(given.Code) {
+	} else if !d.redeem(given.Code) {
 		return apiError(connect.CodeUnauthenticated, "this link has been used or has expired; "+
 			"press Enter where `belay dashboard` runs for a new one, or give a token")
 	}
@@ -53,7 +53,7 @@ func (d *Dashboard) login(w http.ResponseWriter, r *http.Request) error {
 		err = d.checkToken(r.Context(), c)
 	}
 	if err == nil {
-		key, err = d.sessions.begin(bearer.ID, c)
+		key, err = d.begin(bearer.ID, c)
 	}
 	if err != nil {
 		c.Close()
@@ -91,7 +91,7 @@ var errNoSession = apiError(connect.CodeUnauthenticated, "your session has ended
 func (d *Dashboard) withSession(run call) http.Handler {
 	return handleErrors(func(w http.ResponseWriter, r *http.Request) error {
 		key, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		s := d.sessions.find(key)
+		s := d.find(key)
 		if s == nil {
 			return errNoSession
 		}

@@ -61,17 +61,18 @@ func number(t *testing.T, word string) int32 {
 
 func specOf(t *testing.T, spec *model.Spec, settings []string) *model.Spec {
 	for _, setting := range settings {
-		if surge, ok := strings.CutPrefix(setting, "surge="); ok {
-			spec.Surge = number(t, surge)
-		} else if most, ok := strings.CutPrefix(setting, "give-up="); ok {
-			spec.OnCrash = &model.CrashPolicy{GiveUp: number(t, most)}
-		} else if seconds, ok := strings.CutPrefix(setting, "start-timeout="); ok {
-			spec.StartTimeout = &durationpb.Duration{Seconds: int64(number(t, seconds))}
-		} else if setting == "recreate" {
+		switch name, value, _ := strings.Cut(setting, "="); name {
+		case "surge":
+			spec.Surge = number(t, value)
+		case "give-up":
+			spec.OnCrash = &model.CrashPolicy{GiveUp: number(t, value)}
+		case "start-timeout":
+			spec.StartTimeout = &durationpb.Duration{Seconds: int64(number(t, value))}
+		case "recreate":
 			spec.Strategy = model.Strategy_STRATEGY_RECREATE
-		} else if setting == "handover" {
+		case "handover":
 			spec.Strategy = model.Strategy_STRATEGY_HANDOVER
-		} else {
+		default:
 			t.Fatalf("unknown setting %q", setting)
 		}
 	}

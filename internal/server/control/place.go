@@ -134,8 +134,8 @@ func (a *auction) addGuestSlots(app *model.App) {
 
 // reserve gives an instance its room and its ports on the cell that was chosen for it.
 func (a *auction) reserve(app *model.App, need lifecycle.Need, cell *model.Cell) {
-	ports := a.ports.Pick(cell, need.Request.Ports, need.Slot.Current.Id)
-	room := lifecycle.Room{Cell: cell, Ports: ports, Resources: need.Request.Resources}
+	ports := a.ports.Pick(cell, need.Ports, need.Slot.Current.Id)
+	room := lifecycle.Room{Cell: cell, Ports: ports, Resources: need.Resources}
 	apps.PutPlan(a.tx, app, workload.Of(app).Place(a.World(a.tx), need.Slot, room))
 }
 
