@@ -102,6 +102,7 @@ func TestADeployThatNeverTurnsReadyFailsAndTouchesNothing(t *testing.T) {
 	load := up.Load(web)
 
 	c.Set(steer.Stall, steer.Revision("web", "2"))
+	web = web.Next()
 	web.StartTimeout = "4s"
 	c.Start("apply", "-f", c.Manifest(web)).Exits(1).Says("4s", steer.StallWords)
 
