@@ -26,8 +26,9 @@ func TestOnlyTheClusterReachesItsInstances(t *testing.T) {
 	}
 	s.network.Run(outsider, "ip", "route", "add", "10.217.0.0/16", "via", s.Machines["a"].IP)
 	s.network.Run("b", "ip", "route", "add", "10.217.0.0/16", "via", s.Machines["a"].IP)
-	// Every port of the range is wanted, and sshd has one of them.
-	const sshd, ports = "20000", "20000-20004"
+	// The apps want four ports, and sshd has a fifth. An instance that finds a port taken has all of its ports held for
+	// a minute, so the sixth is for the one that has two.
+	const sshd, ports = "20000", "20000-20005"
 	s.bystander("a", ":"+sshd)
 	s.bystander(outsider, ":6379")
 
